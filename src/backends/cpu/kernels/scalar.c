@@ -72,7 +72,8 @@ static float score(const tw_span *span, const float *query, size_t slot, float k
 static tw_softness soften(const tw_span *span, size_t row, float *weights, float *unscale) {
     const bool pairs = tw_has_pairs(span->head->type);
     const tw_live live = span->live[row];
-    float exponents[TW_SPAN], top = -FLT_MAX, sum = 0, scaled_sum = 0;
+    float exponents[TW_SPAN], top = -FLT_MAX, sum = 0;
+    double scaled_sum = 0; /* equal weights all round one way, which a float's error could turn */
     for (size_t slot = live.first; slot < live.end; slot++) {
         tw_scales scales;
         memcpy(&scales, span->data + slot * sizeof scales, sizeof scales);
@@ -86,7 +87,7 @@ static tw_softness soften(const tw_span *span, size_t row, float *weights, float
         scaled_sum += weights[slot];
         sum += weights[slot] * exp2f(-exponents[slot]);
     }
-    const float scale = pairs ? tw_pair_scale(scaled_sum) : 1;
+    const float scale = pairs ? tw_pair_scale((float)scaled_sum) : 1;
     for (size_t slot = live.first; pairs && slot < live.end; slot++)
         weights[slot] = rintf(weights[slot] * scale);
     *unscale = 1 / scale;
