@@ -29,8 +29,8 @@ typedef struct worker {
     void *_Atomic context;
     tw_pool *pool;
     pthread_t thread;
-    const uint8_t *_Atomic expected;
-    _Alignas(LINE) const uint8_t *fetching; /* these two are the thread's own */
+    const uint8_t *_Atomic expected[TW_POOL_STREAMS]; /* each NULL or has FETCHED_BYTES */
+    _Alignas(LINE) const uint8_t *fetching;           /* these two are the thread's own */
     size_t fetched;
 } worker;
 
@@ -54,11 +54,17 @@ static bool is_open(uint64_t range) {
  * False once there is nothing more worth fetching. */
 static bool fetch_expected(worker *self) {
     enum { CACHE_LINE = 64, STEP = 8 * CACHE_LINE };
-    const uint8_t *expected = atomic_load_explicit(&self->expected, memory_order_relaxed);
-    if (expected != self->fetching) self->fetching = expected, self->fetched = 0;
-    if (!expected || self->fetched == FETCHED_BYTES) return false;
-    for (const size_t end = self->fetched + STEP; self->fetched < end; self->fetched += CACHE_LINE)
-        (void)((const volatile uint8_t *)expected)[self->fetched];
+    const uint8_t *streams[TW_POOL_STREAMS];
+    size_t count = 0;
+    for (size_t i = 0; i < TW_POOL_STREAMS; i++) {
+        streams[count] = atomic_load_explicit(&self->expected[i], memory_order_relaxed);
+        count += streams[count] != NULL;
+    }
+    if (streams[0] != self->fetching) self->fetching = streams[0], self->fetched = 0;
+    if (!count || self->fetched * count >= FETCHED_BYTES) return false;
+    for (size_t done = 0; done < STEP; done += count * CACHE_LINE, self->fetched += CACHE_LINE)
+        for (size_t i = 0; i < count; i++)
+            (void)((const volatile uint8_t *)streams[i])[self->fetched % FETCHED_BYTES];
     return true;
 }
 
@@ -162,9 +168,12 @@ size_t tw_pool_first_task(const tw_pool *pool, size_t count, size_t thread) {
     return count * thread / pool->size;
 }
 
-void tw_pool_expect(tw_pool *pool, size_t thread, tw_bytes memory) {
-    atomic_store_explicit(&pool->workers[thread].expected,
-                          memory.size >= FETCHED_BYTES ? memory.data : NULL, memory_order_relaxed);
+void tw_pool_expect(tw_pool *pool, size_t thread, const tw_bytes *streams, size_t count) {
+    for (size_t i = 0; i < TW_POOL_STREAMS; i++)
+        atomic_store_explicit(&pool->workers[thread].expected[i],
+                              i < count && streams[i].size >= FETCHED_BYTES ? streams[i].data
+                                                                            : NULL,
+                              memory_order_relaxed);
 }
 
 void tw_pool_run(tw_pool *pool, tw_task *task, void *context, size_t count) {

@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 
-enum { TW_MAX_THREADS = 256 };
+enum { TW_MAX_THREADS = 256, TW_POOL_STREAMS = 4 };
 
 typedef struct tw_pool tw_pool;
 
@@ -26,6 +26,6 @@ void tw_pool_run(tw_pool *pool, tw_task *task, void *context, size_t count);
 /* Where a thread begins in a job of `count` tasks. */
 size_t tw_pool_first_task(const tw_pool *pool, size_t count, size_t thread);
 
-/* The thread is soon to read on from `memory`, and fetches its start whenever it waits. The memory
- * must outlive the pool. */
-void tw_pool_expect(tw_pool *pool, size_t thread, tw_bytes memory);
+/* The thread is soon to read on from up to TW_POOL_STREAMS places, and fetches their starts
+ * whenever it waits. The memory must outlive the pool. */
+void tw_pool_expect(tw_pool *pool, size_t thread, const tw_bytes *streams, size_t count);

@@ -52,7 +52,7 @@ static void pack(trial *t, arguments *a) {
 static void prepare_product(trial *t, const kernel_case *self) {
     arguments *a = t->arguments = TW_ARENA_NEW(&t->arena, arguments, 1);
     const size_t rows = draw(t, 1, test_random() % 2 ? 4 : 20, t->timed_rows),
-                 outputs = draw(t, 1, 80, 256);
+                 outputs = draw(t, 1, rows <= TW_ABREAST_ROWS ? TW_ABREAST * TW_PANEL : 80, 256);
     a->weight = draw_weight(t, self, draw(t, 1, test_random() % 4 ? 300 : 1400, 2048), outputs);
     const size_t inputs = a->weight.inputs;
     const bool is_head = self->variant & INT4_HEAD;
@@ -106,15 +106,30 @@ static void run_product(const tw_kernels *kernels, const trial *t) {
     multiply(kernels, a, a->product);
 }
 
+static void multiply_abreast(const tw_kernels *kernels, const arguments *a, tw_product product) {
+    tw_product products[TW_ABREAST];
+    for (size_t i = 0; i < a->panels; i++, product.output += TW_PANEL) {
+        product.columns = tw_min(TW_PANEL, a->weight.outputs - i * TW_PANEL);
+        products[i] = product;
+        product.panel += tw_layout_panel_size(&a->layout);
+    }
+    kernels->products_abreast(products, a->panels);
+}
+
+/* A row alone, or a few with the panels abreast. */
 static void run_by_rows(const tw_kernels *kernels, const trial *t) {
     const arguments *a = t->arguments;
-    for (size_t row = 0; row < a->product.rows; row++) {
+    const bool can_go_abreast = kernels->products_abreast &&
+                                (a->product.groups || !tw_storage_is_integer(a->layout.storage));
+    for (size_t row = 0; row < a->product.rows;) {
+        const size_t abreast = can_go_abreast ? test_random() % (TW_ABREAST_ROWS + 1) : 0;
         tw_product product = a->product;
-        product.rows = 1;
+        product.rows = tw_min(tw_max(abreast, 1), a->product.rows - row);
         if (product.groups) product.groups += row;
         product.input += row * product.input_stride;
         product.output += row * product.output_stride;
-        multiply(kernels, a, product);
+        (abreast ? multiply_abreast : multiply)(kernels, a, product);
+        row += product.rows;
     }
 }
 

@@ -73,9 +73,10 @@ static inline tw_band tw_band_at(const tw_pass *pass, size_t band_rows, size_t i
     return (tw_band){index * band_rows, tw_min(band_rows, pass->row_count - index * band_rows)};
 }
 
-/* `output` is for the band's first row and the panel's first column. */
-void tw_multiply_panel(const tw_pass *pass, const tw_product_op *op, size_t panel, tw_band band,
-                       size_t thread, float *output, size_t stride);
+/* The caller adds the output. */
+tw_product tw_panel_product(const tw_pass *pass, const tw_product_op *op, size_t panel,
+                            tw_band band, size_t thread);
+void tw_multiply(const tw_pass *pass, const tw_product *products, size_t count);
 void tw_expect_next_weights(const tw_pass *pass);
 
 static inline bool tw_streams_weights(const tw_program *program) {

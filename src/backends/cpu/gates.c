@@ -41,11 +41,17 @@ static void run_task(void *context, size_t index, size_t thread) {
                  columns = tw_min(TW_GROUP, work->gate->runs.length - group * TW_GROUP);
     float *const results =
         (float *)tw_thread_memory(pass->engine, thread) + tw_product_scratch(band.rows);
+    tw_product products[2 * TASK_PANELS];
+    size_t count = 0;
     for (size_t side = 0; side < 2; side++)
-        for (size_t i = 0; i * TW_PANEL < columns; i++)
-            tw_multiply_panel(pass, &program->products.items[pass->stage->first + side],
-                              group * TASK_PANELS + i, band, thread,
-                              results + (side != gate.product) * TW_GROUP + i * TW_PANEL, STRIDE);
+        for (size_t i = 0; i * TW_PANEL < columns; i++) {
+            tw_product *product = &products[count++];
+            *product = tw_panel_product(pass, &program->products.items[pass->stage->first + side],
+                                        group * TASK_PANELS + i, band, thread);
+            product->output = results + (side != gate.product) * TW_GROUP + i * TW_PANEL;
+            product->output_stride = STRIDE;
+        }
+    tw_multiply(pass, products, count);
 
     const tw_place *output = &program->places.items[work->gate->places + 2];
     const bool rounds = gate.row_ops > 1;

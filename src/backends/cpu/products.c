@@ -1,11 +1,13 @@
-/* The products stage. A task is one panel for one band of rows. */
+/* The products stage. A task is one panel for one band of rows, or several for a row or two. */
 #include "backends/cpu/engine.h"
 
 enum { MIN_BAND_ROWS = 48 };
 
+_Static_assert((int)TW_ABREAST <= TW_POOL_STREAMS, "a thread expects each panel of its task");
+
 typedef struct job {
     tw_pass pass; /* a copy, which reaches another core along with the rest */
-    size_t band_rows;
+    size_t band_rows, tasks;
     size_t first_panel, panels; /* among the stage's */
 } job;
 
@@ -26,43 +28,76 @@ static const uint8_t *find_panel(const tw_cpu_engine *engine, const tw_product_o
     return engine->packed.image + matrix->offset + panel * matrix->panel_size;
 }
 
-void tw_multiply_panel(const tw_pass *pass, const tw_product_op *op, size_t panel, tw_band band,
-                       size_t thread, float *output, size_t stride) {
+tw_product tw_panel_product(const tw_pass *pass, const tw_product_op *op, size_t panel,
+                            tw_band band, size_t thread) {
     const tw_cpu_engine *engine = pass->engine;
     const tw_matrix *matrix = &engine->program.image.matrices.items[op->matrix];
     const tw_place *input = &engine->program.places.items[op->places];
-    const size_t row = band.first;
     tw_product product = {.layout = &matrix->layout,
                           .panel = find_panel(engine, op, panel),
                           .rows = band.rows,
-                          .output_stride = stride,
                           .columns = tw_min(TW_PANEL, matrix->weight->outputs - panel * TW_PANEL),
                           .scratch = tw_thread_memory(engine, thread)};
-    product.output = output;
     if (op->rounded) {
-        product.groups = (const tw_group *)tw_resolve(pass, input, 0, thread) + row;
+        product.groups = (const tw_group *)tw_resolve(pass, input, 0, thread) + band.first;
         product.group_stride = pass->row_count;
-        engine->kernels->integer_product(&product);
     } else {
-        product.input = tw_resolve(pass, input, row, thread);
+        product.input = tw_resolve(pass, input, band.first, thread);
         product.input_stride = input->stride;
         product.may_round = op->may_round;
-        engine->kernels->float_product(&product);
+    }
+    return product;
+}
+
+static bool goes_abreast(const tw_pass *pass) {
+    return pass->row_count <= TW_ABREAST_ROWS && pass->engine->kernels->products_abreast;
+}
+
+static bool can_join(const tw_product *a, const tw_product *b) {
+    if (!a->groups && tw_storage_is_integer(a->layout->storage))
+        return false; /* bound by widening */
+    return a->groups == b->groups && a->input == b->input && a->may_round == b->may_round &&
+           (a->layout == b->layout || tw_layouts_are_equal(a->layout, b->layout));
+}
+
+void tw_multiply(const tw_pass *pass, const tw_product *products, size_t count) {
+    const tw_kernels *kernels = pass->engine->kernels;
+    for (size_t first = 0, end = 1; first < count; first = end++) {
+        const tw_product *product = &products[first];
+        const size_t most = tw_min(count, first + (goes_abreast(pass) ? TW_ABREAST : 1));
+        while (end < most && can_join(product, &products[end])) end++;
+        if (end - first > 1)
+            kernels->products_abreast(product, end - first);
+        else
+            (product->groups ? kernels->integer_product : kernels->float_product)(product);
     }
 }
 
-static void run_panel(void *context, size_t index, size_t thread) {
+/* Tasks for each band. A task's panels lie this far apart, so that the next task reads on in each
+ * of its streams. */
+static size_t count_tasks(const tw_pass *pass, size_t panels) {
+    if (!goes_abreast(pass)) return panels;
+    const size_t threads = tw_pool_size(pass->engine->pool);
+    return tw_min(panels, tw_round_up(tw_divide_up(panels, TW_ABREAST), threads));
+}
+
+static void run_task(void *context, size_t index, size_t thread) {
     const job *work = context;
     const tw_pass *pass = &work->pass;
     const tw_program *program = &pass->engine->program;
-    const tw_band band = tw_band_at(pass, work->band_rows, index / work->panels);
-    const size_t among_all = work->first_panel + index % work->panels;
-    const tw_product_op *op = product_with(program, pass->stage, among_all);
-    const size_t panel = among_all - op->first_panel;
-    const tw_place *output = &program->places.items[op->places + 1];
-    tw_multiply_panel(pass, op, panel, band, thread,
-                      (float *)tw_resolve(pass, output, band.first, thread) + panel * TW_PANEL,
-                      output->stride);
+    const tw_band band = tw_band_at(pass, work->band_rows, index / work->tasks);
+    tw_product products[TW_ABREAST];
+    size_t count = 0;
+    for (size_t i = index % work->tasks; i < work->panels; i += work->tasks) {
+        const tw_product_op *op = product_with(program, pass->stage, work->first_panel + i);
+        const size_t panel = work->first_panel + i - op->first_panel;
+        const tw_place *output = &program->places.items[op->places + 1];
+        tw_product *product = &products[count++];
+        *product = tw_panel_product(pass, op, panel, band, thread);
+        product->output = (float *)tw_resolve(pass, output, band.first, thread) + panel * TW_PANEL;
+        product->output_stride = output->stride;
+    }
+    tw_multiply(pass, products, count);
 }
 
 /* Threads share out panels, so that the weights are read once. Where those are few or small, or
@@ -88,21 +123,26 @@ void tw_expect_next_weights(const tw_pass *pass) {
         next = next + 1 < program->stages.items + program->stages.count ? next + 1
                                                                         : program->stages.items;
     while (next->kind != TW_STAGE_PRODUCTS);
-    const size_t sides = tw_takes_gate(pass, next) ? 2 : 1;
+    const bool has_gate = tw_takes_gate(pass, next);
+    const size_t tasks = has_gate ? next->panels / 2 : count_tasks(pass, next->panels);
+    const size_t end = goes_abreast(pass) ? next->panels : tasks;
     for (size_t thread = 0; thread < tw_pool_size(engine->pool); thread++) {
-        const size_t panel = tw_pool_first_task(engine->pool, next->panels / sides, thread);
-        const tw_product_op *op = product_with(program, next, panel);
-        const uint8_t *start = find_panel(engine, op, panel - op->first_panel);
-        tw_pool_expect(
-            engine->pool, thread,
-            (tw_bytes){start, program->image.size - (size_t)(start - engine->packed.image)});
+        tw_bytes streams[TW_ABREAST];
+        size_t count = 0;
+        for (size_t i = tw_pool_first_task(engine->pool, tasks, thread); i < end; i += tasks) {
+            const tw_product_op *op = product_with(program, next, i);
+            const uint8_t *start = find_panel(engine, op, i - op->first_panel);
+            streams[count++] =
+                (tw_bytes){start, program->image.size - (size_t)(start - engine->packed.image)};
+        }
+        tw_pool_expect(engine->pool, thread, streams, count);
     }
 }
 
 static void run_panels(const tw_pass *pass, size_t first, size_t count) {
-    job work = {*pass, tw_band_rows(pass, pass->stage), first, count};
-    tw_pool_run(pass->engine->pool, run_panel, &work,
-                count * tw_divide_up(pass->row_count, work.band_rows));
+    job work = {*pass, tw_band_rows(pass, pass->stage), count_tasks(pass, count), first, count};
+    tw_pool_run(pass->engine->pool, run_task, &work,
+                work.tasks * tw_divide_up(pass->row_count, work.band_rows));
 }
 
 /* Takes one product's weights a slice at a time, while the next are read from storage. */

@@ -48,6 +48,13 @@ typedef struct tw_layout {
     const int8_t *table;  /* its entries plus the bias are what kernels multiply */
 } tw_layout;
 
+static inline bool tw_layouts_are_equal(const tw_layout *a, const tw_layout *b) {
+    return a->storage == b->storage && a->inputs == b->inputs && a->block == b->block &&
+           a->unit == b->unit && a->bits == b->bits && a->bias == b->bias &&
+           a->has_offsets == b->has_offsets && a->has_zero_points == b->has_zero_points &&
+           a->table == b->table;
+}
+
 static inline unsigned tw_low_plane_bits(unsigned bits) {
     return bits == 3 ? 2 : bits == 5 || bits == 6 ? 4 : bits;
 }

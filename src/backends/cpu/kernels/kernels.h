@@ -28,6 +28,9 @@ typedef struct tw_product {
     float *scratch; /* tw_product_scratch() floats, aligned to 64 bytes */
 } tw_product;
 
+/* More panels do worse on Zen 3, and more rows are bound by arithmetic. */
+enum { TW_ABREAST = 4, TW_ABREAST_ROWS = 2 };
+
 enum { TW_SECTION_SCALES = TW_MAX_SECTION / TW_MIN_BLOCK * TW_PANEL };
 
 /* Sums for an even number of rows, then a section's scales, offsets and bytes. Arm's kernels put
@@ -42,6 +45,9 @@ static inline size_t tw_product_scratch(size_t rows) {
 typedef void tw_quantize_kernel(const tw_layout *layout, const float *input, float step,
                                 tw_group *groups, size_t stride);
 typedef void tw_product_kernel(const tw_product *product);
+/* Up to TW_ABREAST products of up to TW_ABREAST_ROWS, which differ only in panel, output and
+ * columns, with the bits that each gives alone. Integer weights need groups. */
+typedef void tw_abreast_kernel(const tw_product *products, size_t count);
 
 /* output += input times one factor of an adapter's term. */
 typedef struct tw_factor_product {
@@ -109,7 +115,8 @@ typedef struct tw_kernels {
 
     tw_quantize_kernel *quantize;
     tw_product_kernel *integer_product;
-    tw_product_kernel *float_product; /* takes every layout */
+    tw_product_kernel *float_product;    /* takes every layout */
+    tw_abreast_kernel *products_abreast; /* NULL where one panel at a time keeps memory busy */
     void (*add_product)(const tw_factor_product *product);
 
     void (*attend)(const tw_span *span);
@@ -130,16 +137,17 @@ typedef struct tw_kernels {
     void (*delta_rule)(const tw_delta_step *step);
 } tw_kernels;
 
-/* Every level gives its functions these names, so none can leave a kernel out. The last three
- * arguments are the levels whose rounding and products it takes. */
-#define TW_KERNEL_TABLE(level, base, integers, floats)                                             \
+/* Every level gives its functions these names, so none can leave a kernel out. `base`,
+ * `integers` and `floats` are the levels whose rounding and products it takes. */
+#define TW_KERNEL_TABLE(level, base, integers, floats, abreast)                                    \
     {                                                                                              \
         .name = #level, .quantize = tw_##base##_quantize,                                          \
         .integer_product = tw_##integers##_integer_product,                                        \
-        .float_product = tw_##floats##_float_product, .attend = attend, .merge = merge,            \
-        .measure = measure, .round_to_pairs = round_to_pairs, .rms_norm = rms_norm,                \
-        .round_to_grid = round_to_grid, .sum = sum_row, .add_product = add_product,                \
-        .rotate = rotate, .convolve = convolve, .delta_rule = delta_rule,                          \
+        .float_product = tw_##floats##_float_product, .products_abreast = (abreast),               \
+        .attend = attend, .merge = merge, .measure = measure, .round_to_pairs = round_to_pairs,    \
+        .rms_norm = rms_norm, .round_to_grid = round_to_grid, .sum = sum_row,                      \
+        .add_product = add_product, .rotate = rotate, .convolve = convolve,                        \
+        .delta_rule = delta_rule,                                                                  \
         .maps = {                                                                                  \
             map_copy,      map_negate, map_exp,     map_tanh,    map_sigmoid,   map_gelu,          \
             map_gelu_tanh, map_silu,   map_sin,     map_cos,     map_add,       map_subtract,      \
@@ -160,6 +168,7 @@ TW_DECLARE_LEVEL(avx512bf16);
 TW_DECLARE_LEVEL(neon);
 TW_DECLARE_LEVEL(dotprod);
 TW_DECLARE_LEVEL(i8mm);
+tw_abreast_kernel tw_avx2_products_abreast;
 tw_product_kernel tw_neon_few_rows_integer_product, tw_dotprod_few_rows_integer_product,
     tw_neon_staged_product, tw_dotprod_staged_product, tw_dotprod_little_staged_product,
     tw_i8mm_staged_product;

@@ -203,4 +203,4 @@ BINARY(map_maximum, TW_BINARY_MAXIMUM)
 MAP(map_silu_gate, (SILU * Y))
 MAP(map_gelu_gate, tw_unary_apply(TW_UNARY_GELU_TANH, x) * Y)
 
-const tw_kernels tw_scalar_kernels = TW_KERNEL_TABLE(scalar, scalar, scalar, scalar);
+const tw_kernels tw_scalar_kernels = TW_KERNEL_TABLE(scalar, scalar, scalar, scalar, NULL);

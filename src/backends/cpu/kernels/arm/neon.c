@@ -38,6 +38,6 @@ void tw_i8mm_integer_product(const tw_product *product) {
     (product->rows < 5 ? tw_dotprod_few_rows_integer_product : tw_i8mm_staged_product)(product);
 }
 
-const tw_kernels tw_neon_kernels = TW_KERNEL_TABLE(neon, neon, neon, neon);
-const tw_kernels tw_dotprod_kernels = TW_KERNEL_TABLE(dotprod, neon, dotprod, neon);
-const tw_kernels tw_i8mm_kernels = TW_KERNEL_TABLE(i8mm, neon, i8mm, neon);
+const tw_kernels tw_neon_kernels = TW_KERNEL_TABLE(neon, neon, neon, neon, NULL);
+const tw_kernels tw_dotprod_kernels = TW_KERNEL_TABLE(dotprod, neon, dotprod, neon, NULL);
+const tw_kernels tw_i8mm_kernels = TW_KERNEL_TABLE(i8mm, neon, i8mm, neon, NULL);

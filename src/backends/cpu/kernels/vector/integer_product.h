@@ -4,8 +4,6 @@
 
 #include "backends/cpu/kernels/vector/integer_tile.h"
 
-enum { FEW_ROWS = 4 };
-
 typedef void integer_tile_function(integer_tiles *tiles, size_t rows, size_t count, bool bulk);
 
 INLINE integer_shape shape_of(size_t rows, unsigned format, scaling by, bool bulk) {
@@ -13,7 +11,7 @@ INLINE integer_shape shape_of(size_t rows, unsigned format, scaling by, bool bul
 }
 
 #define INTEGER_TILE(name, format, scaling, most)                                                  \
-    static void name(integer_tiles *tiles, size_t rows, size_t count, bool bulk) {                 \
+    static void tile_##name(integer_tiles *tiles, size_t rows, size_t count, bool bulk) {          \
         if (bulk && (size_t)(most) > FEW_ROWS)                                                     \
             run_integer_tiles(shape_of(INTEGER_TILE_ROWS, format, scaling, true), tiles, count);   \
         else                                                                                       \
@@ -21,39 +19,15 @@ INLINE integer_shape shape_of(size_t rows, unsigned format, scaling by, bool bul
                 rows, tw_min(most, INTEGER_TILE_ROWS),                                             \
                 run_integer_tiles(shape_of(ROWS, format, scaling, false), tiles, count))           \
     }
-INTEGER_TILE(tile_8_by_row, 8, BY_ROW, MAX_TILE_ROWS)
-INTEGER_TILE(tile_4_by_row, 4, BY_ROW, MAX_TILE_ROWS)
-INTEGER_TILE(tile_2_by_row, 2, BY_ROW, MAX_TILE_ROWS)
-INTEGER_TILE(tile_8_by_block, 8, BY_BLOCK, MAX_TILE_ROWS)
-INTEGER_TILE(tile_4_by_block, 4, BY_BLOCK, MAX_TILE_ROWS)
-INTEGER_TILE(tile_2_by_block, 2, BY_BLOCK, MAX_TILE_ROWS)
-INTEGER_TILE(tile_table_by_block, TABLE, BY_BLOCK, FEW_ROWS)
-INTEGER_TILE(tile_7_by_octave, SMALL_BYTES, BY_OCTAVE, MAX_TILE_ROWS)
-INTEGER_TILE(tile_6_by_octave, 6, BY_OCTAVE, FEW_ROWS)
-INTEGER_TILE(tile_5_by_octave, 5, BY_OCTAVE, FEW_ROWS)
-INTEGER_TILE(tile_4_by_octave, 4, BY_OCTAVE, MAX_TILE_ROWS)
-INTEGER_TILE(tile_2_by_octave, 2, BY_OCTAVE, MAX_TILE_ROWS)
-INTEGER_TILE(tile_7_by_half, SMALL_BYTES, BY_HALF, MAX_TILE_ROWS)
-INTEGER_TILE(tile_6_by_half, 6, BY_HALF, FEW_ROWS)
-INTEGER_TILE(tile_3_by_half, 3, BY_HALF, FEW_ROWS)
-INTEGER_TILE(tile_2_by_half, 2, BY_HALF, MAX_TILE_ROWS)
+#define TILE_ENTRY(name, format, scaling, most) [scaling][format] = tile_##name,
+#define EACH_FORM(X)                                                                               \
+    EACH_STORED_FORM(X)                                                                            \
+    X(7_by_octave, SMALL_BYTES, BY_OCTAVE, MAX_TILE_ROWS)                                          \
+    X(7_by_half, SMALL_BYTES, BY_HALF, MAX_TILE_ROWS)
+EACH_FORM(INTEGER_TILE)
 
 static integer_tile_function *choose_tile(const tw_layout *layout, unsigned format) {
-    static integer_tile_function *const functions[][TABLE + 1] = {
-        [BY_ROW] = {[8] = tile_8_by_row, [4] = tile_4_by_row, [2] = tile_2_by_row},
-        [BY_BLOCK] = {[8] = tile_8_by_block,
-                      [4] = tile_4_by_block,
-                      [2] = tile_2_by_block,
-                      [TABLE] = tile_table_by_block},
-        [BY_OCTAVE] = {[SMALL_BYTES] = tile_7_by_octave,
-                       [6] = tile_6_by_octave,
-                       [5] = tile_5_by_octave,
-                       [4] = tile_4_by_octave,
-                       [2] = tile_2_by_octave},
-        [BY_HALF] = {[SMALL_BYTES] = tile_7_by_half,
-                     [6] = tile_6_by_half,
-                     [3] = tile_3_by_half,
-                     [2] = tile_2_by_half}};
+    static integer_tile_function *const functions[][TABLE + 1] = {EACH_FORM(TILE_ENTRY)};
     return functions[scaling_of(layout)][format];
 }
 

@@ -7,9 +7,31 @@
 #if !defined(END_STEP)
 #define END_STEP(partial) (void)0
 #endif
+#if !defined(FIRST_DOT)
+#define FIRST_DOT dot
+#endif
 
 /* Else gcc works out a loop's last value again after it, and spills what that takes. */
 #define KEEP_COUNTING(variable) __asm__("" : "+r"(variable))
+
+enum { FEW_ROWS = 4 };
+
+/* The ways that codes and scales are stored, with the most rows that read them as they are. */
+#define EACH_STORED_FORM(X)                                                                        \
+    X(8_by_row, 8, BY_ROW, MAX_TILE_ROWS)                                                          \
+    X(4_by_row, 4, BY_ROW, MAX_TILE_ROWS)                                                          \
+    X(2_by_row, 2, BY_ROW, MAX_TILE_ROWS)                                                          \
+    X(8_by_block, 8, BY_BLOCK, MAX_TILE_ROWS)                                                      \
+    X(4_by_block, 4, BY_BLOCK, MAX_TILE_ROWS)                                                      \
+    X(2_by_block, 2, BY_BLOCK, MAX_TILE_ROWS)                                                      \
+    X(table_by_block, TABLE, BY_BLOCK, FEW_ROWS)                                                   \
+    X(6_by_octave, 6, BY_OCTAVE, FEW_ROWS)                                                         \
+    X(5_by_octave, 5, BY_OCTAVE, FEW_ROWS)                                                         \
+    X(4_by_octave, 4, BY_OCTAVE, MAX_TILE_ROWS)                                                    \
+    X(2_by_octave, 2, BY_OCTAVE, MAX_TILE_ROWS)                                                    \
+    X(6_by_half, 6, BY_HALF, FEW_ROWS)                                                             \
+    X(3_by_half, 3, BY_HALF, FEW_ROWS)                                                             \
+    X(2_by_half, 2, BY_HALF, MAX_TILE_ROWS)
 
 /* Compile-time facts of one variant of the tile. */
 typedef struct integer_shape {
@@ -61,7 +83,9 @@ INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const 
         }
         EACH(r, shape.rows) {
             const dot_inputs x = dot_load(integers + r * sizeof(tw_group) + quad * 4);
-            EACH(v, shape.vectors) partial[r][v] = dot(partial[r][v], weights[v], x, width);
+            EACH(v, shape.vectors)
+            partial[r][v] = i ? dot(partial[r][v], weights[v], x, width)
+                              : FIRST_DOT(partial[r][v], weights[v], x, width);
         }
         EACH(r, shape.rows) EACH(v, shape.vectors) END_STEP(partial[r][v]);
     }

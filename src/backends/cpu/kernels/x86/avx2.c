@@ -28,5 +28,6 @@ INLINE size_t head_tile_vectors(size_t rows) {
 #include "backends/cpu/kernels/vector/factor_product.h"
 #include "backends/cpu/kernels/vector/recurrences.h"
 
-const tw_kernels tw_avx2_kernels = TW_KERNEL_TABLE(avx2, avx2, avx2, avx2);
-const tw_kernels tw_avxvnni_kernels = TW_KERNEL_TABLE(avxvnni, avx2, avxvnni, avx2);
+const tw_kernels tw_avx2_kernels =
+    TW_KERNEL_TABLE(avx2, avx2, avx2, avx2, tw_avx2_products_abreast);
+const tw_kernels tw_avxvnni_kernels = TW_KERNEL_TABLE(avxvnni, avx2, avxvnni, avx2, NULL);

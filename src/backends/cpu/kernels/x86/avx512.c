@@ -30,5 +30,6 @@ INLINE size_t head_tile_vectors(size_t rows) {
 #include "backends/cpu/kernels/vector/factor_product.h"
 #include "backends/cpu/kernels/vector/recurrences.h"
 
-const tw_kernels tw_avx512_kernels = TW_KERNEL_TABLE(avx512, avx512, avx512, avx512);
-const tw_kernels tw_avx512bf16_kernels = TW_KERNEL_TABLE(avx512bf16, avx512, avx512, avx512bf16);
+const tw_kernels tw_avx512_kernels = TW_KERNEL_TABLE(avx512, avx512, avx512, avx512, NULL);
+const tw_kernels tw_avx512bf16_kernels =
+    TW_KERNEL_TABLE(avx512bf16, avx512, avx512, avx512bf16, NULL);
