@@ -19,7 +19,7 @@ EACH_STORED_FORM(DOT_STREAMS)
 
 /* These lie before the codes, and so are in the cache by now. */
 INLINE void add_row_offsets(const streams *all, const uint8_t *panel, size_t row, int nibble,
-                            float *totals) {
+                            fronts *ahead, float *totals) {
     const tw_layout layout = *all->products->layout;
     const tw_section section = all->section;
     const size_t blocks = (section.end - section.first) >> __builtin_ctz(layout.block);
@@ -32,6 +32,8 @@ INLINE void add_row_offsets(const streams *all, const uint8_t *panel, size_t row
         const tw_group *groups =
             all->groups + block / TW_GROUP_BLOCKS * all->products->group_stride;
         const floats sum = splat(-groups[row].sums[block % TW_GROUP_BLOCKS]);
+        fetch_lines(ahead, 0, 1);
+        ahead->at += ahead->pace;
         EACH(half, 2) {
             floats offsets[PANEL_VECTORS / 2], *const to = cells + half * PANEL_VECTORS / 2;
             read_scales(panel, at, half * TW_PANEL / 2, PANEL_VECTORS / 2, offsets);
@@ -42,13 +44,18 @@ INLINE void add_row_offsets(const streams *all, const uint8_t *panel, size_t row
 }
 
 static void add_offsets_abreast(const streams *all) {
+    const tw_section section = all->section;
+    const size_t steps =
+        all->products->rows * (section.end - section.first) / all->products->layout->block;
+    fronts ahead = open_fronts(all->products, all->count, section.next,
+                               (section.lines - section.scales) / steps, 1);
     float *totals = all->products->scratch;
     for (size_t i = 0; i < all->count; i++)
         for (size_t row = 0; row < all->products->rows; row++, totals += TW_PANEL)
             if (tw_layout_shares_bytes(all->products->layout))
-                add_row_offsets(all, all->products[i].panel, row, 1, totals);
+                add_row_offsets(all, all->products[i].panel, row, 1, &ahead, totals);
             else
-                add_row_offsets(all, all->products[i].panel, row, -1, totals);
+                add_row_offsets(all, all->products[i].panel, row, -1, &ahead, totals);
 }
 
 static void multiply_integer_streams(const tw_product *products, size_t count) {

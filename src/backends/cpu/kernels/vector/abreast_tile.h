@@ -127,10 +127,10 @@ INLINE void dot_streams(integer_shape shape, const streams *all) {
     const int block_shift = __builtin_ctzl(block),
               unit_shift = shape.scaling == BY_ROW ? 0 : __builtin_ctz(layout.unit);
     const words table = load_table(&layout);
-    /* The pace takes in the next section's scales. */
+    /* The next section's scales are fetched along with these codes, or else with the offsets. */
+    const size_t size = section.next - (layout.has_offsets ? section.lines : section.scales);
     fronts ahead =
-        open_fronts(products, count, section.lines, (section.next - section.scales) * step / inputs,
-                    lines_in_turn(shape));
+        open_fronts(products, count, section.lines, size * step / inputs, lines_in_turn(shape));
     size_t strip = section.lines;
     for (size_t input = 0; input < inputs; input += TW_STRIP, strip += strip_bytes(shape.format)) {
         const tw_group *groups = all->groups + input / group_inputs * products->group_stride;
