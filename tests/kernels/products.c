@@ -51,7 +51,8 @@ static void pack(trial *t, arguments *a) {
 
 static void prepare_product(trial *t, const kernel_case *self) {
     arguments *a = t->arguments = TW_ARENA_NEW(&t->arena, arguments, 1);
-    const size_t rows = draw(t, 1, test_random() % 2 ? 4 : 20, t->timed_rows),
+    const size_t rows = test_random() % 10 ? draw(t, 1, test_random() % 2 ? 4 : 20, t->timed_rows)
+                                           : draw(t, 45, 60, t->timed_rows),
                  outputs = draw(t, 1, rows <= TW_ABREAST_ROWS ? TW_ABREAST * TW_PANEL : 80, 256);
     a->weight = draw_weight(t, self, draw(t, 1, test_random() % 4 ? 300 : 1400, 2048), outputs);
     const size_t inputs = a->weight.inputs;

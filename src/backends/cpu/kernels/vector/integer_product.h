@@ -1,5 +1,6 @@
 /* int8 activations times integer weights. Codes of 8, 4 and 2 bits cost next to nothing to unpack
- * in registers. The others are unpacked there for a few rows, and for more once into L1. */
+ * in registers. The others are unpacked there for a few rows, and for more once into L1. A level
+ * that multiplies faster by small numbers defines TINY_ROWS, from which all of those are. */
 #pragma once
 
 #include "backends/cpu/kernels/vector/integer_tile.h"
@@ -20,8 +21,16 @@ INLINE integer_shape shape_of(size_t rows, unsigned format, scaling by, bool bul
                 run_integer_tiles(shape_of(ROWS, format, scaling, false), tiles, count))           \
     }
 #define TILE_ENTRY(name, format, scaling, most) [scaling][format] = tile_##name,
+#if defined(TINY_ROWS)
+#define EACH_TINY_FORM(X)                                                                          \
+    X(tiny_by_octave, TINY_BYTES, BY_OCTAVE, MAX_TILE_ROWS)                                        \
+    X(tiny_by_half, TINY_BYTES, BY_HALF, MAX_TILE_ROWS)
+#else
+#define EACH_TINY_FORM(X)
+#endif
 #define EACH_FORM(X)                                                                               \
     EACH_STORED_FORM(X)                                                                            \
+    EACH_TINY_FORM(X)                                                                              \
     X(7_by_octave, SMALL_BYTES, BY_OCTAVE, MAX_TILE_ROWS)                                          \
     X(7_by_half, SMALL_BYTES, BY_HALF, MAX_TILE_ROWS)
 EACH_FORM(INTEGER_TILE)
@@ -39,9 +48,18 @@ typedef struct integer_plan {
     bool unpacks, bulk;
 } integer_plan;
 
+/* What the tiles read. */
+static unsigned choose_format(const tw_layout *layout, size_t rows) {
+    const bool is_awkward = rows > FEW_ROWS && (layout->table || 8 % layout->bits);
+#if defined(TINY_ROWS)
+    if (layout->bits <= 4 && tw_rounding_is_coarse(layout) && (is_awkward || rows >= TINY_ROWS))
+        return TINY_BYTES;
+#endif
+    return !is_awkward ? format_of(layout) : layout->table ? 8 : SMALL_BYTES;
+}
+
 static integer_plan plan_integer_product(const tw_layout *layout, size_t rows) {
-    const bool unpacks = rows > FEW_ROWS && (layout->table || 8 % layout->bits);
-    const unsigned format = !unpacks ? format_of(layout) : layout->table ? 8 : SMALL_BYTES;
+    const unsigned format = choose_format(layout, rows);
     const row_tiles split = tile_rows(rows, INTEGER_TILE_ROWS);
     const size_t tallest = split.rows == INTEGER_TILE_ROWS ? split.count : split.taller;
     const size_t each = PANEL_VECTORS / integer_tile_vectors(split.rows);
@@ -52,7 +70,7 @@ static integer_plan plan_integer_product(const tw_layout *layout, size_t rows) {
                           split,
                           (bulk ? tallest : split.count) * each,
                           bulk ? BULK_PREFETCHES : strip_bytes(format) / TW_LINE_BYTES,
-                          unpacks,
+                          format != format_of(layout),
                           bulk};
 }
 
@@ -70,9 +88,10 @@ void LEVEL(integer_product)(const tw_product *product) {
     workspace work = workspace_of(product);
     const bool whole = product->columns == TW_PANEL;
     const size_t group_inputs = tw_group_inputs(layout);
-    /* Unpacked, a section of small blocks would not fit L1 beside its scales. */
-    const size_t most =
-        plan.unpacks && layout->block < TW_STRIP && layout->block ? TW_SECTION / 2 : TW_MAX_SECTION;
+    /* Unpacked, a section of small blocks would not fit L1 beside its scales. Offsets are added
+     * after a whole one. */
+    const bool halves = plan.unpacks && scaling_of(layout) == BY_HALF && !layout->has_offsets;
+    const size_t most = halves ? TW_SECTION / 2 : TW_MAX_SECTION;
 
     integer_tiles tiles = {.table = load_table(layout),
                            .offsets = layout->has_offsets ? work.offsets : NULL,

@@ -79,6 +79,8 @@ INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const 
             words codes[DOT_QUADS];
             EACH(q, DOT_QUADS)
             codes[q] = read_quad(shape.format, lines + v * sizeof(words), quad + q, table);
+            /* Else gcc loads them again for each row. */
+            if (shape.format == TINY_BYTES) KEEP_IN_REGISTER(codes[0]);
             weights[v] = dot_prepare(codes, width);
         }
         EACH(r, shape.rows) {
@@ -171,17 +173,27 @@ INLINE void dot_section(integer_shape shape, integer_tiles *tiles, size_t column
     tiles->ahead.address = ahead.address;
 }
 
+INLINE void add_block_offsets(integer_shape shape, const tw_group *groups, size_t block,
+                              const float *offsets, float_sums totals) {
+    EACH(r, shape.rows) EACH(v, shape.vectors) {
+        totals[r][v] = multiply_add(splat(groups[r].sums[block]),
+                                    load(offsets + block * TW_PANEL + v * LANES), totals[r][v]);
+    }
+}
+
+/* A group at a time, since totals that gcc has spilled go through memory in each round. */
 INLINE void add_offsets(integer_shape shape, const integer_tiles *tiles, size_t column,
                         float_sums totals) {
     const float *offsets = tiles->offsets + column;
-    const size_t size = group_inputs_of(shape) / TW_GROUP_BLOCKS;
-    for (size_t block = 0; block < tiles->inputs / size; block++, offsets += TW_PANEL) {
-        const tw_group *groups = tiles->groups + block / TW_GROUP_BLOCKS * tiles->group_stride;
-        EACH(r, shape.rows) EACH(v, shape.vectors) {
-            totals[r][v] = multiply_add(splat(groups[r].sums[block % TW_GROUP_BLOCKS]),
-                                        load(offsets + v * LANES), totals[r][v]);
-        }
+    const tw_group *groups = tiles->groups;
+    size_t left = tiles->inputs / (group_inputs_of(shape) / TW_GROUP_BLOCKS);
+    ROLLED for (; left >= TW_GROUP_BLOCKS; left -= TW_GROUP_BLOCKS) {
+        EACH(block, TW_GROUP_BLOCKS) add_block_offsets(shape, groups, block, offsets, totals);
+        groups += tiles->group_stride;
+        offsets += (size_t)TW_GROUP_BLOCKS * TW_PANEL;
     }
+    ROLLED for (size_t block = 0; block < left; block++)
+        add_block_offsets(shape, groups, block, offsets, totals);
 }
 
 INLINE void run_integer_tile(integer_shape shape, integer_tiles *tiles, size_t column) {

@@ -6,6 +6,8 @@
 
 #include <immintrin.h>
 
+#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+x"(vector))
+
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return _mm256_fmadd_ps(a, b, c);
 }

@@ -1,7 +1,5 @@
 #include "backends/cpu/kernels/x86/avx512.h"
 
-#define KEEP_IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
-
 INLINE ints prepare_pairs(ints cells) {
     return cells;
 }
