@@ -1,6 +1,7 @@
 /* int8 activations times integer weights. Codes of 8, 4 and 2 bits cost next to nothing to unpack
  * in registers. The others are unpacked there for a few rows, and for more once into L1. A level
- * that multiplies faster by small numbers defines TINY_ROWS, from which all of those are. */
+ * that multiplies faster by narrow codes defines UNPACKING_ROWS: from that many, it unpacks the
+ * cheap ones into L1 too. */
 #pragma once
 
 #include "backends/cpu/kernels/vector/integer_tile.h"
@@ -21,22 +22,23 @@ INLINE integer_shape shape_of(size_t rows, unsigned format, scaling by, bool bul
                 run_integer_tiles(shape_of(ROWS, format, scaling, false), tiles, count))           \
     }
 #define TILE_ENTRY(name, format, scaling, most) [scaling][format] = tile_##name,
-#if defined(TINY_ROWS)
-#define EACH_TINY_FORM(X)                                                                          \
-    X(tiny_by_octave, TINY_BYTES, BY_OCTAVE, MAX_TILE_ROWS)                                        \
-    X(tiny_by_half, TINY_BYTES, BY_HALF, MAX_TILE_ROWS)
+#if defined(UNPACKING_ROWS)
+#define EACH_NARROW_FORM(X)                                                                        \
+    X(unpacked_5_by_octave, UNPACKED_5, BY_OCTAVE, MAX_TILE_ROWS)                                  \
+    X(unpacked_4_by_octave, UNPACKED_4, BY_OCTAVE, MAX_TILE_ROWS)                                  \
+    X(unpacked_4_by_half, UNPACKED_4, BY_HALF, MAX_TILE_ROWS)
 #else
-#define EACH_TINY_FORM(X)
+#define EACH_NARROW_FORM(X)
 #endif
 #define EACH_FORM(X)                                                                               \
     EACH_STORED_FORM(X)                                                                            \
-    EACH_TINY_FORM(X)                                                                              \
-    X(7_by_octave, SMALL_BYTES, BY_OCTAVE, MAX_TILE_ROWS)                                          \
-    X(7_by_half, SMALL_BYTES, BY_HALF, MAX_TILE_ROWS)
+    EACH_NARROW_FORM(X)                                                                            \
+    X(unpacked_7_by_octave, UNPACKED_7, BY_OCTAVE, MAX_TILE_ROWS)                                  \
+    X(unpacked_7_by_half, UNPACKED_7, BY_HALF, MAX_TILE_ROWS)
 EACH_FORM(INTEGER_TILE)
 
 static integer_tile_function *choose_tile(const tw_layout *layout, unsigned format) {
-    static integer_tile_function *const functions[][TABLE + 1] = {EACH_FORM(TILE_ENTRY)};
+    static integer_tile_function *const functions[][FORMATS] = {EACH_FORM(TILE_ENTRY)};
     return functions[scaling_of(layout)][format];
 }
 
@@ -51,11 +53,12 @@ typedef struct integer_plan {
 /* What the tiles read. */
 static unsigned choose_format(const tw_layout *layout, size_t rows) {
     const bool is_awkward = rows > FEW_ROWS && (layout->table || 8 % layout->bits);
-#if defined(TINY_ROWS)
-    if (layout->bits <= 4 && tw_rounding_is_coarse(layout) && (is_awkward || rows >= TINY_ROWS))
-        return TINY_BYTES;
+#if defined(UNPACKING_ROWS)
+    if (tw_rounding_is_coarse(layout) && layout->bits <= 5 &&
+        (is_awkward || rows >= UNPACKING_ROWS))
+        return layout->bits == 5 ? UNPACKED_5 : UNPACKED_4;
 #endif
-    return !is_awkward ? format_of(layout) : layout->table ? 8 : SMALL_BYTES;
+    return !is_awkward ? format_of(layout) : layout->table ? 8 : UNPACKED_7;
 }
 
 static integer_plan plan_integer_product(const tw_layout *layout, size_t rows) {

@@ -7,6 +7,9 @@
 #if !defined(END_STEP)
 #define END_STEP(partial) (void)0
 #endif
+#if !defined(RUN_QUADS)
+#define RUN_QUADS(bits) TW_STRIP_QUADS
+#endif
 #if !defined(FIRST_DOT)
 #define FIRST_DOT dot
 #endif
@@ -62,8 +65,9 @@ typedef struct integer_tiles {
 typedef ints integer_sums[MAX_TILE_ROWS][PANEL_VECTORS];
 typedef floats float_sums[MAX_TILE_ROWS][PANEL_VECTORS];
 
-INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const uint8_t *lines,
-                      const int8_t *integers, size_t first, size_t count, integer_sums sums) {
+/* As many quads as partial sums can hold. */
+INLINE void dot_run(integer_shape shape, words table, lookahead *ahead, const uint8_t *lines,
+                    const int8_t *integers, size_t first, size_t count, integer_sums sums) {
     const unsigned width = width_of(shape.format);
     integer_sums partial;
     EACH(r, shape.rows) EACH(v, shape.vectors) partial[r][v] = dot_begin(sums[r][v], width);
@@ -80,7 +84,8 @@ INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const 
             EACH(q, DOT_QUADS)
             codes[q] = read_quad(shape.format, lines + v * sizeof(words), quad + q, table);
             /* Else gcc loads them again for each row. */
-            if (shape.format == TINY_BYTES) KEEP_IN_REGISTER(codes[0]);
+            if (shape.format == UNPACKED_4 || shape.format == UNPACKED_5)
+                KEEP_IN_REGISTER(codes[0]);
             weights[v] = dot_prepare(codes, width);
         }
         EACH(r, shape.rows) {
@@ -93,6 +98,12 @@ INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const 
     }
     EACH(r, shape.rows)
     EACH(v, shape.vectors) sums[r][v] = dot_end(sums[r][v], partial[r][v], width);
+}
+
+INLINE void dot_quads(integer_shape shape, words table, lookahead *ahead, const uint8_t *lines,
+                      const int8_t *integers, size_t first, size_t count, integer_sums sums) {
+    const size_t run = tw_min(count, RUN_QUADS(width_of(shape.format)));
+    EACH(i, count / run) dot_run(shape, table, ahead, lines, integers, first + i * run, run, sums);
 }
 
 INLINE void begin_block(integer_shape shape, const tw_group *groups, size_t block,

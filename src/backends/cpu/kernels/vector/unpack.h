@@ -12,9 +12,12 @@
 
 /* How codes are stored, as a constant: their bits, or one of these. */
 enum {
-    TINY_BYTES = 1,  /* a plane of 8 bits whose values are under 16 */
-    SMALL_BYTES = 7, /* the same, under 128 */
-    TABLE = 9,       /* 4 bits that index a table */
+    TABLE = 9, /* 4 bits that index a table */
+    UNPACKED,  /* plus some bits: a plane of 8 whose values need only those */
+    UNPACKED_4 = UNPACKED + 4,
+    UNPACKED_5 = UNPACKED + 5,
+    UNPACKED_7 = UNPACKED + 7,
+    FORMATS,
 };
 
 INLINE unsigned format_of(const tw_layout *layout) {
@@ -58,17 +61,13 @@ INLINE scaling scaling_of(const tw_layout *layout) {
                                            : BY_BLOCK;
 }
 
-INLINE bool is_unpacked(unsigned format) {
-    return format == TINY_BYTES || format == SMALL_BYTES;
-}
-
 INLINE size_t strip_bytes(unsigned format) {
-    return (size_t)TW_LINE_BYTES * (format == TABLE ? 4 : is_unpacked(format) ? 8 : format);
+    return (size_t)TW_LINE_BYTES * (format == TABLE ? 4 : format > UNPACKED ? 8 : format);
 }
 
 /* The bits that its unpacked values need. */
 INLINE unsigned width_of(unsigned format) {
-    return format == TABLE ? 8 : format == TINY_BYTES ? 4 : format;
+    return format == TABLE ? 8 : format > UNPACKED ? format - UNPACKED : format;
 }
 
 /* In every 16 bytes of the vector, with the bias. */
@@ -91,7 +90,7 @@ INLINE words read_plane(const uint8_t *lines, size_t quad, unsigned bits, unsign
 /* Four inputs of LANES outputs, as bytes. `lines` points at those outputs in a strip. */
 INLINE words read_quad(unsigned format, const uint8_t *lines, size_t quad, words table) {
     if (format == TABLE) return look_up(table, read_plane(lines, quad, 4, 0));
-    if (is_unpacked(format)) return read_plane(lines, quad, 8, 0);
+    if (format > UNPACKED) return read_plane(lines, quad, 8, 0);
     const unsigned low = tw_low_plane_bits(format);
     const words codes = read_plane(lines, quad, low, 0);
     if (low == format) return codes;

@@ -4,11 +4,13 @@
 #include "backends/cpu/kernels/x86/avx2.h"
 
 /* The multiply here adds pairs of products in 16 bits, with saturation. Weights of up to 4 bits
- * leave room to keep a whole strip's sum there. 8-bit weights would overflow even a pair, so they
- * lose their bias and hand their sign to the activation, and need no offset. */
+ * leave room to keep a whole strip's sum there, and those of 5 half of it. 8-bit weights would
+ * overflow even a pair, so they lose their bias and hand their sign to the activation, and need no
+ * offset. */
 typedef words dot_weights;
 
 enum { DOT_QUADS = 1 };
+#define RUN_QUADS(bits) ((bits) == 5 ? 4 : TW_STRIP_QUADS)
 
 typedef ints dot_inputs;
 
@@ -27,7 +29,7 @@ INLINE ints dot_offset(int32_t offset, unsigned bits) {
 }
 
 INLINE ints dot_begin(ints sum, unsigned bits) {
-    return bits > 4 ? sum : splat_int(0);
+    return bits > 5 ? sum : splat_int(0);
 }
 
 INLINE ints widen_pairs(__m256i pairs) {
@@ -44,7 +46,7 @@ INLINE __m256i multiply_pairs(dot_weights weights, ints x, unsigned bits) {
  * copying each 16-bit sum. */
 INLINE ints dot(ints partial, dot_weights weights, ints x, unsigned bits) {
     const __m256i pairs = multiply_pairs(weights, x, bits);
-    if (bits > 4) {
+    if (bits > 5) {
         partial += widen_pairs(pairs);
         __asm__("" : "+x"(partial));
     } else {
@@ -53,10 +55,10 @@ INLINE ints dot(ints partial, dot_weights weights, ints x, unsigned bits) {
     return partial;
 }
 
-/* The assembly would add the 0 that begins a strip. */
+/* The assembly would add the 0 that begins a run. */
 #define FIRST_DOT(partial, weights, x, bits)                                                       \
-    ((bits) > 4 ? dot(partial, weights, x, bits) : (ints)multiply_pairs(weights, x, bits))
+    ((bits) > 5 ? dot(partial, weights, x, bits) : (ints)multiply_pairs(weights, x, bits))
 
 INLINE ints dot_end(ints sum, ints partial, unsigned bits) {
-    return bits > 4 ? partial : sum + widen_pairs((__m256i)partial);
+    return bits > 5 ? partial : sum + widen_pairs((__m256i)partial);
 }

@@ -3,7 +3,7 @@
 #define LEVEL(name) tw_avx2_##name
 
 enum { INTEGER_TILE_ROWS = 4 };
-#define TINY_ROWS 48
+#define UNPACKING_ROWS 48
 
 INLINE size_t integer_tile_vectors(size_t rows) {
     return rows == 1 ? 8 : 2;
