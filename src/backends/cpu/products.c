@@ -3,7 +3,7 @@
 
 enum { MIN_BAND_ROWS = 48 };
 
-_Static_assert((int)TW_ABREAST <= TW_POOL_STREAMS, "a thread expects each panel of its task");
+_Static_assert((int)TW_ABREAST <= TW_POOL_STREAMS, "each panel of a task may be a stream");
 
 typedef struct job {
     tw_pass pass; /* a copy, which reaches another core along with the rest */

@@ -138,7 +138,8 @@ typedef struct tw_kernels {
 } tw_kernels;
 
 /* Every level gives its functions these names, so none can leave a kernel out. `base`,
- * `integers` and `floats` are the levels whose rounding and products it takes. */
+ * `integers` and `floats` are the levels whose rounding and products it takes; `abreast` is its
+ * `products_abreast`, or NULL. */
 #define TW_KERNEL_TABLE(level, base, integers, floats, abreast)                                    \
     {                                                                                              \
         .name = #level, .quantize = tw_##base##_quantize,                                          \

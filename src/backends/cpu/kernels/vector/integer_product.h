@@ -1,7 +1,7 @@
 /* int8 activations times integer weights. Codes of 8, 4 and 2 bits cost next to nothing to unpack
  * in registers. The others are unpacked there for a few rows, and for more once into L1. A level
  * that multiplies faster by narrow codes defines UNPACKING_ROWS: from that many, it unpacks the
- * cheap ones into L1 too. */
+ * cheap ones into L1 too, if their blocks are small. */
 #pragma once
 
 #include "backends/cpu/kernels/vector/integer_tile.h"

@@ -10,8 +10,8 @@
 #if !defined(RUN_QUADS)
 #define RUN_QUADS(bits) TW_STRIP_QUADS
 #endif
-#if !defined(FIRST_DOT)
-#define FIRST_DOT dot
+#if !defined(DOT_IN_RUN)
+#define DOT_IN_RUN(step, ...) dot(__VA_ARGS__)
 #endif
 
 /* Else gcc works out a loop's last value again after it, and spills what that takes. */
@@ -91,8 +91,7 @@ INLINE void dot_run(integer_shape shape, words table, lookahead *ahead, const ui
         EACH(r, shape.rows) {
             const dot_inputs x = dot_load(integers + r * sizeof(tw_group) + quad * 4);
             EACH(v, shape.vectors)
-            partial[r][v] = i ? dot(partial[r][v], weights[v], x, width)
-                              : FIRST_DOT(partial[r][v], weights[v], x, width);
+            partial[r][v] = DOT_IN_RUN(i, partial[r][v], weights[v], x, width);
         }
         EACH(r, shape.rows) EACH(v, shape.vectors) END_STEP(partial[r][v]);
     }

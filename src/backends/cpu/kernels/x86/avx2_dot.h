@@ -56,8 +56,8 @@ INLINE ints dot(ints partial, dot_weights weights, ints x, unsigned bits) {
 }
 
 /* The assembly would add the 0 that begins a run. */
-#define FIRST_DOT(partial, weights, x, bits)                                                       \
-    ((bits) > 5 ? dot(partial, weights, x, bits) : (ints)multiply_pairs(weights, x, bits))
+#define DOT_IN_RUN(step, partial, weights, x, bits)                                                \
+    ((step) || (bits) > 5 ? dot(partial, weights, x, bits) : (ints)multiply_pairs(weights, x, bits))
 
 INLINE ints dot_end(ints sum, ints partial, unsigned bits) {
     return bits > 5 ? partial : sum + widen_pairs((__m256i)partial);
