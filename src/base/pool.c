@@ -12,7 +12,8 @@
 #include <string.h>
 
 enum {
-    LINE = 128,                /* neighbouring 64-byte lines are fetched in pairs */
+    CACHE_LINE = 64,
+    LINE = 2 * CACHE_LINE,     /* neighbours are fetched in pairs */
     SPINS = 256,               /* a few microseconds, the gap between two jobs of a step */
     FETCHED_BYTES = 256 << 10, /* fits any L2 */
 };
@@ -27,17 +28,21 @@ typedef struct worker {
     _Alignas(LINE) _Atomic uint64_t range; /* the next task in the low half, the end in the high */
     tw_task *task;                         /* these two hold while a task of the range is open */
     void *_Atomic context;
-    tw_pool *pool;
-    pthread_t thread;
     const uint8_t *_Atomic expected[TW_POOL_STREAMS]; /* each NULL or has FETCHED_BYTES */
     _Alignas(LINE) const uint8_t *fetching;           /* these two are the thread's own */
     size_t fetched;
+    tw_pool *pool;
+    pthread_t thread;
 } worker;
+
+_Static_assert(offsetof(worker, expected) + sizeof(void *[TW_POOL_STREAMS]) <= CACHE_LINE,
+               "a job must cross between cores in one line");
 
 struct tw_pool {
     _Alignas(LINE) atomic_size_t finished; /* tasks, over all jobs */
     atomic_bool caller_sleeps;
     _Alignas(LINE) size_t issued;
+    uint8_t stream_counts[TW_MAX_THREADS]; /* last expected */
     _Alignas(LINE) atomic_uint sleepers;
     atomic_bool stopping;
     uint32_t size, started;
@@ -53,18 +58,22 @@ static bool is_open(uint64_t range) {
 /* Keeps memory busy through a wait, with loads: processors drop prefetches that come this fast.
  * False once there is nothing more worth fetching. */
 static bool fetch_expected(worker *self) {
-    enum { CACHE_LINE = 64, STEP = 8 * CACHE_LINE };
-    const uint8_t *streams[TW_POOL_STREAMS];
-    size_t count = 0;
-    for (size_t i = 0; i < TW_POOL_STREAMS; i++) {
-        streams[count] = atomic_load_explicit(&self->expected[i], memory_order_relaxed);
-        count += streams[count] != NULL;
+    enum { STEP = 8 * CACHE_LINE };
+    const uint8_t *first = atomic_load_explicit(&self->expected[0], memory_order_relaxed);
+    if (first != self->fetching) self->fetching = first, self->fetched = 0;
+    if (!first || self->fetched == FETCHED_BYTES) return false;
+    const size_t start = self->fetched, end = self->fetched += STEP;
+    if (!atomic_load_explicit(&self->expected[1], memory_order_relaxed)) {
+        for (size_t at = start; at < end; at += CACHE_LINE)
+            (void)((const volatile uint8_t *)first)[at];
+        return true;
     }
-    if (streams[0] != self->fetching) self->fetching = streams[0], self->fetched = 0;
-    if (!count || self->fetched * count >= FETCHED_BYTES) return false;
-    for (size_t done = 0; done < STEP; done += count * CACHE_LINE, self->fetched += CACHE_LINE)
-        for (size_t i = 0; i < count; i++)
-            (void)((const volatile uint8_t *)streams[i])[self->fetched % FETCHED_BYTES];
+    for (size_t at = start / TW_POOL_STREAMS; at < end / TW_POOL_STREAMS; at += CACHE_LINE)
+        for (size_t i = 0; i < TW_POOL_STREAMS; i++) {
+            const volatile uint8_t *stream =
+                atomic_load_explicit(&self->expected[i], memory_order_relaxed);
+            if (stream) (void)stream[at];
+        }
     return true;
 }
 
@@ -83,7 +92,7 @@ static size_t drain(worker *from, bool own, size_t thread) {
     if (is_open(range)) {
         const char *context = atomic_load_explicit(&from->context, memory_order_relaxed);
         __builtin_prefetch(context);
-        __builtin_prefetch((const void *)((uintptr_t)context + LINE / 2)); // NOLINT(*-int-to-ptr)
+        __builtin_prefetch((const void *)((uintptr_t)context + CACHE_LINE)); // NOLINT(*-int-to-ptr)
     }
     while (is_open(range)) {
         const uint64_t rest = own ? range + 1 : range - (1ULL << 32);
@@ -168,12 +177,14 @@ size_t tw_pool_first_task(const tw_pool *pool, size_t count, size_t thread) {
     return count * thread / pool->size;
 }
 
+/* Stores no more than it must: the thread polls that line, and may take it back after each. */
 void tw_pool_expect(tw_pool *pool, size_t thread, const tw_bytes *streams, size_t count) {
-    for (size_t i = 0; i < TW_POOL_STREAMS; i++)
+    for (size_t i = 0; i < tw_max(count, pool->stream_counts[thread]); i++)
         atomic_store_explicit(&pool->workers[thread].expected[i],
                               i < count && streams[i].size >= FETCHED_BYTES ? streams[i].data
                                                                             : NULL,
                               memory_order_relaxed);
+    pool->stream_counts[thread] = (uint8_t)count;
 }
 
 void tw_pool_run(tw_pool *pool, tw_task *task, void *context, size_t count) {

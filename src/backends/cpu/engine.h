@@ -73,9 +73,9 @@ static inline tw_band tw_band_at(const tw_pass *pass, size_t band_rows, size_t i
     return (tw_band){index * band_rows, tw_min(band_rows, pass->row_count - index * band_rows)};
 }
 
-/* The caller adds the output. */
-tw_product tw_panel_product(const tw_pass *pass, const tw_product_op *op, size_t panel,
-                            tw_band band, size_t thread);
+/* Fills in all but the output. Clearing or copying a whole product would slow small models. */
+void tw_describe_product(const tw_pass *pass, const tw_product_op *op, size_t panel, tw_band band,
+                         size_t thread, tw_product *product);
 void tw_multiply(const tw_pass *pass, const tw_product *products, size_t count);
 void tw_expect_next_weights(const tw_pass *pass);
 

@@ -46,8 +46,8 @@ static void run_task(void *context, size_t index, size_t thread) {
     for (size_t side = 0; side < 2; side++)
         for (size_t i = 0; i * TW_PANEL < columns; i++) {
             tw_product *product = &products[count++];
-            *product = tw_panel_product(pass, &program->products.items[pass->stage->first + side],
-                                        group * TASK_PANELS + i, band, thread);
+            tw_describe_product(pass, &program->products.items[pass->stage->first + side],
+                                group * TASK_PANELS + i, band, thread, product);
             product->output = results + (side != gate.product) * TW_GROUP + i * TW_PANEL;
             product->output_stride = STRIDE;
         }

@@ -28,25 +28,22 @@ static const uint8_t *find_panel(const tw_cpu_engine *engine, const tw_product_o
     return engine->packed.image + matrix->offset + panel * matrix->panel_size;
 }
 
-tw_product tw_panel_product(const tw_pass *pass, const tw_product_op *op, size_t panel,
-                            tw_band band, size_t thread) {
+void tw_describe_product(const tw_pass *pass, const tw_product_op *op, size_t panel, tw_band band,
+                         size_t thread, tw_product *product) {
     const tw_cpu_engine *engine = pass->engine;
     const tw_matrix *matrix = &engine->program.image.matrices.items[op->matrix];
     const tw_place *input = &engine->program.places.items[op->places];
-    tw_product product = {.layout = &matrix->layout,
-                          .panel = find_panel(engine, op, panel),
-                          .rows = band.rows,
-                          .columns = tw_min(TW_PANEL, matrix->weight->outputs - panel * TW_PANEL),
-                          .scratch = tw_thread_memory(engine, thread)};
-    if (op->rounded) {
-        product.groups = (const tw_group *)tw_resolve(pass, input, 0, thread) + band.first;
-        product.group_stride = pass->row_count;
-    } else {
-        product.input = tw_resolve(pass, input, band.first, thread);
-        product.input_stride = input->stride;
-        product.may_round = op->may_round;
-    }
-    return product;
+    const void *rows = tw_resolve(pass, input, op->rounded ? 0 : band.first, thread);
+    product->layout = &matrix->layout;
+    product->panel = find_panel(engine, op, panel);
+    product->rows = band.rows;
+    product->groups = op->rounded ? (const tw_group *)rows + band.first : NULL;
+    product->group_stride = pass->row_count;
+    product->input = op->rounded ? NULL : rows;
+    product->input_stride = input->stride;
+    product->may_round = !op->rounded && op->may_round;
+    product->columns = tw_min(TW_PANEL, matrix->weight->outputs - panel * TW_PANEL);
+    product->scratch = tw_thread_memory(engine, thread);
 }
 
 static bool goes_abreast(const tw_pass *pass) {
@@ -93,7 +90,7 @@ static void run_task(void *context, size_t index, size_t thread) {
         const size_t panel = work->first_panel + i - op->first_panel;
         const tw_place *output = &program->places.items[op->places + 1];
         tw_product *product = &products[count++];
-        *product = tw_panel_product(pass, op, panel, band, thread);
+        tw_describe_product(pass, op, panel, band, thread, product);
         product->output = (float *)tw_resolve(pass, output, band.first, thread) + panel * TW_PANEL;
         product->output_stride = output->stride;
     }
