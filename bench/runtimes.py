@@ -221,15 +221,16 @@ class Ik(LlamaCpp):
         return not case.model.startswith("lfm2")
 
     def sweep(self, setup: Setup, measures: list[Measure], *options: str) -> Figures:
-        """Its llama-bench cannot time a prompt that follows another."""
-        prefill, decode = measures
+        """Its llama-bench cannot time a prompt that follows another. This always times both."""
+        tokens = {Kind.PREFILL: LONG, Kind.DECODE: 1} | {m.kind: m.tokens for m in measures}
+        depth, prefill = measures[0].depth, tokens[Kind.PREFILL]
         command = words(self.folder / "llama-sweep-bench", "-m", setup.file, "-t", setup.threads)
-        command += words("-c", prefill.depth + prefill.tokens, "-ub", prefill.tokens, "-fa", 1)
-        command += words("-n", decode.tokens, "--sweep-stride", prefill.depth // prefill.tokens)
+        command += words("-c", depth + prefill, "-ub", prefill, "-fa", 1)
+        command += words("-n", tokens[Kind.DECODE], "--sweep-stride", depth // prefill)
         text, _ = run([*command, "--output-format", "jsonl", *options], with_log=True)
         rows = [json.loads(line) for line in text.splitlines() if line.startswith('{"n_kv')]
-        row = next(row for row in rows if row["n_kv"] == prefill.depth)
-        return {prefill: row["speed_pp"], decode: row["speed_tg"]}
+        row = next(row for row in rows if row["n_kv"] == depth)
+        return {m: row["speed_pp" if m.kind is Kind.PREFILL else "speed_tg"] for m in measures}
 
     def speeds(self, setup: Setup, measures: list[Measure]) -> Figures:
         if measures[0].depth:
