@@ -99,11 +99,12 @@ class Packing(Runtime):
     def measure(self, setup: Setup) -> Figures:
         figures: Figures = {}
         done = {}
-        for measure in setup.measures(Kind.DECODE):
-            result = self.generate(setup, 0, measure.depth or 1, measure.tokens)
-            done[0, measure.depth] = result
-            figures[measure] = result["decode_tokens_per_second"]
-            figures |= dict.fromkeys(setup.measures(Kind.PEAK_MEMORY), result["peak"] / 2**20)
+        for measure in setup.measures(Kind.DECODE, Kind.PEAK_MEMORY):
+            prompt = (0, measure.depth)
+            if prompt not in done:
+                done[prompt] = self.generate(setup, 0, measure.depth or 1, measure.tokens)
+            speed, peak = done[prompt]["decode_tokens_per_second"], done[prompt]["peak"] / 2**20
+            figures[measure] = speed if measure.is_speed else peak
         for measure in setup.measures(Kind.PREFILL):
             prompt = (measure.depth, measure.tokens)
             result = done.get(prompt) or self.generate(setup, *prompt, 1)

@@ -20,7 +20,7 @@ import workload
 from oracles import smollm
 from oracles.smollm import Command
 from runtimes import Ik, LiteRtLm, LlamaCpp, RunError, Runtime, Setup, Twite, run
-from workload import Case, Figures, Kind
+from workload import Case, Figures
 
 
 def choose_cases(patterns: list[str]) -> list[Case]:
@@ -39,13 +39,7 @@ def choose_cases(patterns: list[str]) -> list[Case]:
 
 
 def narrow(case: Case, start: str) -> Case:
-    kinds = {each.kind for each in case.measures if each.title.lower().startswith(start.lower())}
-    kept = tuple(
-        each
-        for each in case.measures
-        if each.title.lower().startswith(start.lower())
-        or (each.kind is Kind.DECODE and Kind.PEAK_MEMORY in kinds)  # which is read while decoding
-    )
+    kept = tuple(each for each in case.measures if each.title.lower().startswith(start.lower()))
     return dataclasses.replace(case, measures=kept)
 
 

@@ -90,7 +90,9 @@ def table() -> Iterator[Case]:
     exports = ["135M-int8", "1.7B-int8", "1.7B-int4b32"]
     ggufs = [f"{size}-{kind}" for size in ("135M", "1.7B") for kind in ("Q8_0", "Q4_0", "Q4_K_M")]
     for model in exports:
-        yield Case("litert", model, (*speeds(model, 3, 3, LONG), Measure(Kind.PEAK_MEMORY, None)))
+        *prefills, decode = speeds(model, 3, 3, LONG)
+        memory = Measure(Kind.PEAK_MEMORY, None, decode.tokens, decode.depth)
+        yield Case("litert", model, (*prefills, decode, memory))
     for model, targets in {"135M-int8": (2.5, 1.8), "1.7B-int8": (1.6, 1.3)}.items():
         yield Case("litert-best", f"{model}-composites", speeds(model, *targets, LONG))
     for model in ggufs:
